@@ -7,11 +7,11 @@
 #include "absl/random/random.h"
 #include "absl/strings/str_format.h"
 #include "agent/host/process_start.h"
+#include "agent/watch/pace.h"
 #include "base/output_check.h"
 #include "base/space.h"
 #include "base/status.h"
 #include "base/time.h"
-#include "base/wait.h"
 #include "engines/preset/changes.h"
 
 namespace fleettune {
@@ -20,7 +20,7 @@ namespace {
 // Nothing if there is no GPU, or if any GPU's free memory is unknown.
 std::optional<int> LeastFreeMib(GpuReader& gpus, std::span<const std::string> uuids) {
   std::optional<int> least;
-  for (const v1::Gpu& gpu : gpus.Sample(uuids).value_or(std::vector<v1::Gpu>())) {
+  for (const v1::Gpu& gpu : gpus.Sample(uuids, {}).value_or(std::vector<v1::Gpu>())) {
     if (!gpu.has_memory_free_mib()) return std::nullopt;
     least = std::min(least.value_or(gpu.memory_free_mib()), gpu.memory_free_mib());
   }
@@ -87,7 +87,7 @@ Examination Examine(const Edition& edition, const v1::Revision& revision,
   };
   {
     const std::jthread sampler([&](const std::stop_token& done) {
-      while (SleepUnlessStopped(gpus.sample_period(), done)) read_headroom();
+      SampleUntilStopped(gpus.sample_period(), done, read_headroom);
     });
     examination.result = edition.server().Examine(revision.workload(), spec, stop);
   }

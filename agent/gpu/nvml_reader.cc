@@ -5,11 +5,14 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <utility>
 
+#include "absl/base/no_destructor.h"
 #include "absl/strings/ascii.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
 #include "agent/gpu/throttle.h"
+#include "agent/gpu/zero_pages.h"
 #include "base/status.h"
 #include "base/text.h"
 
@@ -51,14 +54,15 @@ class NvmlReader : public GpuReader {
     return inventory;
   }
 
-  absl::StatusOr<std::vector<v1::Gpu>> Sample(std::span<const std::string> uuids) override {
+  absl::StatusOr<std::vector<v1::Gpu>> Sample(std::span<const std::string> uuids,
+                                              CostlyReadings wanted) override {
     std::vector<v1::Gpu> gpus;
     for (const std::string& uuid : uuids) {
       ABSL_RETURN_IF_ERROR(Start());
       nvmlDevice_t device = nullptr;
       ABSL_RETURN_IF_ERROR(
           Check(NVML_CALL(nvmlDeviceGetHandleByUUID, uuid.c_str(), &device), "find " + uuid));
-      ABSL_RETURN_IF_ERROR(ReadGpu(device, uuid, gpus.emplace_back()));
+      ABSL_RETURN_IF_ERROR(ReadGpu(device, uuid, wanted, gpus.emplace_back()));
     }
     return gpus;
   }
@@ -100,7 +104,12 @@ class NvmlReader : public GpuReader {
   absl::Status Start() {
     const absl::MutexLock lock(mutex_);
     if (started_) return absl::OkStatus();
+    // Until the process's first start has ended, no reader calls NVML, so none writes to its data.
+    static absl::NoDestructor<absl::Mutex> starting;
+    static bool has_ever_started = false;
+    const absl::MutexLock alone(*starting);
     ABSL_RETURN_IF_ERROR(Check(NVML_CALL(nvmlInit_v2), "start"));
+    if (!std::exchange(has_ever_started, true)) ReleaseZeroPages(library_);
     started_ = true;
     return absl::OkStatus();
   }
@@ -142,7 +151,7 @@ class NvmlReader : public GpuReader {
     return status;
   }
 
-  absl::Status AddGpu(unsigned index, v1::Inventory& inventory) const {
+  absl::Status AddGpu(unsigned index, v1::Inventory& inventory) {
     nvmlDevice_t device = nullptr;
     const nvmlReturn_t found = NVML_CALL(nvmlDeviceGetHandleByIndex_v2, index, &device);
     // The count includes GPUs that our cgroup denies us. CUDA does not number those either.
@@ -150,7 +159,7 @@ class NvmlReader : public GpuReader {
     ABSL_RETURN_IF_ERROR(Check(found, absl::StrCat("open GPU ", index)));
     ABSL_ASSIGN_OR_RETURN(const std::string uuid, ReadUuid(device));
     v1::Gpu gpu;
-    ABSL_RETURN_IF_ERROR(ReadGpu(device, uuid, gpu));
+    ABSL_RETURN_IF_ERROR(ReadGpu(device, uuid, {.process_utilization = true}, gpu));
     ReadLimits(device, gpu);
     ReadMig(device, gpu);
     ReadMemoryErrors(device, *gpu.mutable_memory_errors());
@@ -165,7 +174,8 @@ class NvmlReader : public GpuReader {
     return ValidUtf8(uuid.data());
   }
 
-  absl::Status ReadGpu(nvmlDevice_t device, const std::string& uuid, v1::Gpu& gpu) const {
+  absl::Status ReadGpu(nvmlDevice_t device, const std::string& uuid, CostlyReadings wanted,
+                       v1::Gpu& gpu) const {
     gpu.set_uuid(uuid);
     // Memory tells a lost GPU from one that merely lacks a reading.
     const nvmlReturn_t memory = ReadMemory(device, gpu);
@@ -178,7 +188,8 @@ class NvmlReader : public GpuReader {
     const bool computing_known = AddProcesses(device, "Compute", gpu);
     AddProcesses(device, "Graphics", gpu);
     gpu.set_processes_known(computing_known);
-    if (gpu.processes_size() > 0) ReadProcessUtilization(device, gpu);
+    if (wanted.process_utilization && gpu.processes_size() > 0) ReadProcessUtilization(device, gpu);
+    if (wanted.energy) ReadEnergy(device, gpu);
     return absl::OkStatus();
   }
 
@@ -239,15 +250,18 @@ class NvmlReader : public GpuReader {
     if (auto milliwatts = Number("nvmlDeviceGetPowerUsage", device)) {
       gpu.set_power_watts(*milliwatts / 1000.0);
     }
-    unsigned long long millijoules = 0;  // NOLINT(google-runtime-int): NVML's own type.
-    if (NVML_CALL(nvmlDeviceGetTotalEnergyConsumption, device, &millijoules) == NVML_SUCCESS) {
-      gpu.set_energy_joules(static_cast<double>(millijoules) / 1000);
-    }
     nvmlTemperature_t heat = {.version = nvmlTemperature_v1, .sensorType = NVML_TEMPERATURE_GPU};
     if (NVML_CALL(nvmlDeviceGetTemperatureV, device, &heat) == NVML_SUCCESS) {
       gpu.set_temperature_celsius(heat.temperature);
     } else if (auto celsius = Number("nvmlDeviceGetTemperature", device, NVML_TEMPERATURE_GPU)) {
       gpu.set_temperature_celsius(*celsius);
+    }
+  }
+
+  void ReadEnergy(nvmlDevice_t device, v1::Gpu& gpu) const {
+    unsigned long long millijoules = 0;  // NOLINT(google-runtime-int): NVML's own type.
+    if (NVML_CALL(nvmlDeviceGetTotalEnergyConsumption, device, &millijoules) == NVML_SUCCESS) {
+      gpu.set_energy_joules(static_cast<double>(millijoules) / 1000);
     }
   }
 
@@ -265,10 +279,21 @@ class NvmlReader : public GpuReader {
     }
   }
 
-  void ReadLimits(nvmlDevice_t device, v1::Gpu& gpu) const {
-    if (auto mhz = Number("nvmlDeviceGetMaxClockInfo", device, NVML_CLOCK_SM)) {
-      gpu.set_max_sm_clock_mhz(*mhz);
+  // It never changes, and takes the driver milliseconds.
+  std::optional<int> MaxClockMhz(nvmlDevice_t device, const std::string& uuid) {
+    absl::ReleasableMutexLock lock(mutex_);
+    if (const auto known = max_clocks_mhz_.find(uuid); known != max_clocks_mhz_.end()) {
+      return known->second;
     }
+    lock.Release();
+    const std::optional<int> mhz = Number("nvmlDeviceGetMaxClockInfo", device, NVML_CLOCK_SM);
+    const absl::MutexLock again(mutex_);
+    if (mhz) max_clocks_mhz_[uuid] = *mhz;
+    return mhz;
+  }
+
+  void ReadLimits(nvmlDevice_t device, v1::Gpu& gpu) {
+    if (auto mhz = MaxClockMhz(device, gpu.uuid())) gpu.set_max_sm_clock_mhz(*mhz);
     if (auto milliwatts = Number("nvmlDeviceGetEnforcedPowerLimit", device)) {
       gpu.set_power_limit_watts(*milliwatts / 1000.0);
     }
@@ -385,6 +410,7 @@ class NvmlReader : public GpuReader {
   bool started_ ABSL_GUARDED_BY(mutex_) = false;
   nvmlEventSet_t events_ ABSL_GUARDED_BY(mutex_) = nullptr;
   std::map<nvmlDevice_t, std::string> listened_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, int> max_clocks_mhz_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace

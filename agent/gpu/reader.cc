@@ -41,7 +41,8 @@ class ReportReader : public GpuReader {
     return inventory;
   }
 
-  absl::StatusOr<std::vector<v1::Gpu>> Sample(std::span<const std::string> uuids) override {
+  absl::StatusOr<std::vector<v1::Gpu>> Sample(std::span<const std::string> uuids,
+                                              CostlyReadings /*wanted*/) override {
     if (uuids.empty()) return std::vector<v1::Gpu>();
     const absl::StatusOr<SmiReport> report = fetch_(uuids);
     if (!report.ok()) return absl::UnavailableError(report.status().message());

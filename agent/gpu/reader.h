@@ -14,24 +14,32 @@
 
 namespace fleettune {
 
+// Each of these takes NVML several times as long as all the rest of a sample.
+struct CostlyReadings {
+  bool energy = false;
+  bool process_utilization = false;
+};
+
 // Thread-safe. It only reads: no call changes a GPU's settings.
 class GpuReader {
  public:
   virtual ~GpuReader() = default;
 
   // An inventory with `gpus`, `gpu_source`, `gpu_error` and the driver's versions. A host without
-  // a driver has no GPUs and no error; one whose driver does not answer has an error.
+  // a driver has no GPUs and no error; one whose driver does not answer has an error. It has no
+  // energy counters.
   virtual v1::Inventory ReadAll() = 0;
 
   // The given GPUs or MIG instances, in the order given, or UNAVAILABLE if one cannot be read.
   // Cheap enough to repeat, so the link, the limits and the MIG layout may be left out.
-  virtual absl::StatusOr<std::vector<v1::Gpu>> Sample(std::span<const std::string> uuids) = 0;
+  virtual absl::StatusOr<std::vector<v1::Gpu>> Sample(std::span<const std::string> uuids,
+                                                      CostlyReadings wanted) = 0;
 
   // The hardware faults since the last call, by the GPU's UUID. The first call begins to listen.
   // Only NVML tells of them.
   virtual std::map<std::string, std::string> TakeFaults() { return {}; }
 
-  // The time to leave between samples, so that taking them does not slow a trial.
+  // The least time to leave between samples.
   virtual absl::Duration sample_period() const = 0;
 };
 

@@ -1,5 +1,7 @@
 #include "agent/host/cpu.h"
 
+#include <sched.h>
+
 #include <algorithm>
 #include <memory>
 
@@ -20,13 +22,14 @@ int CountTouching(hwloc_topology_t topology, hwloc_obj_type_t type, hwloc_const_
   return count;
 }
 
-void ReadTopology(v1::Cpu& cpu) {
+v1::Cpu ReadTopology() {
+  v1::Cpu cpu;
   hwloc_topology_t topology = nullptr;
   CHECK_EQ(hwloc_topology_init(&topology), 0);
   const absl::Cleanup destroy = [&] { hwloc_topology_destroy(topology); };
   // Otherwise hwloc would move this thread from core to core, past a running trial's.
   hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
-  if (hwloc_topology_load(topology) != 0) return;
+  if (hwloc_topology_load(topology) != 0) return cpu;
 
   const std::unique_ptr<hwloc_bitmap_s, void (*)(hwloc_bitmap_t)> threads(hwloc_bitmap_alloc(),
                                                                           hwloc_bitmap_free);
@@ -43,13 +46,27 @@ void ReadTopology(v1::Cpu& cpu) {
   const char* model = hwloc_obj_get_info_by_name(
       package != nullptr ? package : hwloc_get_root_obj(topology), "CPUModel");
   if (model != nullptr) cpu.set_model(ValidUtf8(model));
+  return cpu;
+}
+
+// Reading the topology opens several files for each processor. Whatever changes it, from a new
+// cpuset to a core that goes offline, changes the thread's mask too.
+v1::Cpu RecallTopology() {
+  thread_local cpu_set_t known_mask = {};
+  thread_local v1::Cpu known;
+  cpu_set_t mask = {};
+  const bool has_mask = sched_getaffinity(0, sizeof mask, &mask) == 0;
+  if (!has_mask || !CPU_EQUAL(&mask, &known_mask) || known.core_count() == 0) {
+    known = ReadTopology();
+    known_mask = mask;
+  }
+  return known;
 }
 
 }  // namespace
 
 v1::Cpu ReadCpu(std::optional<double> quota_cores) {
-  v1::Cpu cpu;
-  ReadTopology(cpu);
+  v1::Cpu cpu = RecallTopology();
   if (quota_cores) cpu.set_quota_cores(*quota_cores);
   const double cores = cpu.core_count();
   cpu.set_usable_core_count(

@@ -30,13 +30,10 @@ constexpr int kRoomToExamineMib = 2048;
 absl::StatusOr<std::unique_ptr<Tunable>> OpenSubject(const v1::Subject& subject, const Site& site,
                                                      const std::stop_token& stop) {
   ABSL_ASSIGN_OR_RETURN(const EngineEntry* engine, FindEngine(subject.engine()));
-  const auto tells_energy = [](const v1::Gpu& gpu) {
-    return gpu.has_energy_joules() || gpu.has_power_watts();
-  };
   if (subject.workload().objective() == v1::Workload::GOAL_ENERGY &&
-      (site.gpus.empty() || !std::ranges::all_of(site.gpus, tells_energy))) {
+      (site.gpus.empty() || !std::ranges::all_of(site.gpus, &v1::Gpu::has_power_watts))) {
     return absl::FailedPreconditionError(
-        absl::StrCat("the energy objective needs GPUs that report their energy or power, and ",
+        absl::StrCat("the energy objective needs GPUs that report their power, and ",
                      site.gpus.empty() ? "this runs on the CPU" : "one here does not"));
   }
   return OpenAmongBuilds(*engine, subject, site, stop);
@@ -64,7 +61,7 @@ void LetCool(GpuReader& gpus, std::span<const std::string> uuids, const std::sto
   int previous = INT_MAX;
   for (int round = 0; round < 20; ++round) {
     int hottest = 0;
-    for (const v1::Gpu& gpu : gpus.Sample(uuids).value_or(std::vector<v1::Gpu>())) {
+    for (const v1::Gpu& gpu : gpus.Sample(uuids, {}).value_or(std::vector<v1::Gpu>())) {
       hottest = std::max(hottest, gpu.temperature_celsius());
     }
     if (hottest >= std::exchange(previous, hottest)) return;
@@ -115,7 +112,7 @@ absl::StatusOr<Site> TrialRunner::MakeSite(const v1::Subject& subject,
           absl::StrCat("the GPU ", uuid, " is not this agent's to use. ", inventory.gpu_error()));
     }
   }
-  ABSL_ASSIGN_OR_RETURN(site.gpus, gpus_.Sample(uuids));
+  ABSL_ASSIGN_OR_RETURN(site.gpus, gpus_.Sample(uuids, {}));
   for (v1::Gpu& gpu : site.gpus) {
     const auto whole = std::ranges::find(inventory.gpus(), gpu.uuid(), &v1::Gpu::uuid);
     if (whole != inventory.gpus().end()) gpu = *whole;

@@ -10,7 +10,8 @@
 
 namespace fleettune {
 
-// It follows the driver's own counter, and where there is none, sums the power between readings.
+// It follows the driver's own counter from one reading that has it to the next. For the time that
+// no two such readings cover, it sums the power.
 class EnergyMeter {
  public:
   // The same GPUs each time, in the same order.
@@ -20,14 +21,16 @@ class EnergyMeter {
   std::optional<double> joules() const;
 
  private:
-  struct Reading {
-    std::optional<double> joules;
-    std::optional<double> watts;
+  struct Account {
+    std::optional<double> joules = 0;
+    std::optional<double> last_watts;
+    // The counter when it was last read, and `joules` then.
+    std::optional<double> counter;
+    std::optional<double> joules_at_counter;
   };
 
   absl::Duration last_time_;
-  std::vector<Reading> last_;
-  std::optional<double> joules_ = 0;
+  std::vector<Account> accounts_;
 };
 
 }  // namespace fleettune

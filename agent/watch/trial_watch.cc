@@ -1,11 +1,13 @@
 #include "agent/watch/trial_watch.h"
 
+#include <algorithm>
 #include <chrono>
 #include <future>
 
 #include "agent/host/limits.h"
 #include "agent/host/proc_text.h"
 #include "agent/watch/common.h"
+#include "agent/watch/pace.h"
 #include "base/status.h"
 #include "base/time.h"
 #include "base/wait.h"
@@ -27,7 +29,7 @@ std::optional<int> HostMemoryLimitMib() {
 absl::StatusOr<std::unique_ptr<TrialWatch>> TrialWatch::Start(GpuReader& reader,
                                                               std::vector<std::string> uuids,
                                                               OnDisturbed on_disturbed) {
-  ABSL_ASSIGN_OR_RETURN(const std::vector<v1::Gpu> before, reader.Sample(uuids));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<v1::Gpu> before, reader.Sample(uuids, {}));
   return std::unique_ptr<TrialWatch>(
       new TrialWatch(reader, std::move(uuids), before, std::move(on_disturbed)));
 }
@@ -37,6 +39,7 @@ TrialWatch::TrialWatch(GpuReader& reader, std::vector<std::string> uuids,
     : reader_(reader),
       uuids_(std::move(uuids)),
       on_disturbed_(std::move(on_disturbed)),
+      has_neighbours_(std::ranges::any_of(before, &v1::Gpu::processes_size)),
       meter_(before, HostMemoryLimitMib()),
       judge_(before) {}
 
@@ -44,28 +47,29 @@ void TrialWatch::Follow(int keeper_pid) {
   CHECK(!tree_);
   sampler_ =
       std::jthread([this, &processes = tree_.emplace(keeper_pid)](const std::stop_token& stop) {
-        const absl::Duration period = uuids_.empty() ? kHostOnlyPeriod : reader_.sample_period();
-        do Sample(processes);
-        while (SleepUnlessStopped(period, stop));
+        SampleUntilStopped(uuids_.empty() ? kHostOnlyPeriod : reader_.sample_period(), stop,
+                           [&] { Sample(processes); });
       });
 }
 
-absl::StatusOr<std::vector<v1::Gpu>> TrialWatch::SampleGpus() {
+absl::StatusOr<std::vector<v1::Gpu>> TrialWatch::SampleGpus(CostlyReadings wanted) {
   const absl::MutexLock lock(energy_mutex_);
-  absl::StatusOr<std::vector<v1::Gpu>> gpus = reader_.Sample(uuids_);
-  if (gpus.ok()) energy_.Add(SteadyNow(), *gpus);
+  absl::StatusOr<std::vector<v1::Gpu>> gpus = reader_.Sample(uuids_, wanted);
+  if (wanted.energy && !energy_) energy_.emplace();
+  if (gpus.ok() && energy_) energy_->Add(SteadyNow(), *gpus);
   return gpus;
 }
 
 std::optional<double> TrialWatch::GpuJoules() {
-  if (!SampleGpus().ok()) return std::nullopt;
+  if (!SampleGpus({.energy = true}).ok()) return std::nullopt;
   const absl::MutexLock lock(energy_mutex_);
-  return energy_.joules();
+  return energy_ ? energy_->joules() : std::nullopt;
 }
 
 void TrialWatch::Sample(ProcessTree& processes) {
   // In this order, every process of ours that the driver lists is already in the tree.
-  const absl::StatusOr<std::vector<v1::Gpu>> gpus = SampleGpus();
+  const absl::StatusOr<std::vector<v1::Gpu>> gpus =
+      SampleGpus({.process_utilization = has_neighbours_});
   const TreeSample tree = processes.Sample();
   meter_.Add(gpus.ok() ? *gpus : std::span<const v1::Gpu>(), tree);
   if (disturbance_) return;
@@ -88,7 +92,7 @@ void TrialWatch::StopProgram(Process& program) {
 std::optional<v1::Failure> TrialWatch::AwaitRelease(absl::Duration patience) {
   const absl::Duration deadline = SteadyNow() + patience;
   while (true) {
-    const absl::StatusOr<std::vector<v1::Gpu>> gpus = reader_.Sample(uuids_);
+    const absl::StatusOr<std::vector<v1::Gpu>> gpus = reader_.Sample(uuids_, {});
     std::optional<v1::Failure> failure =
         gpus.ok() ? judge_.Leftover(*gpus) : UnreadableFailure(gpus.status().message());
     if (!failure || SteadyNow() >= deadline) return failure;

@@ -42,7 +42,7 @@ class TrialWatch {
   // Begins to sample. The descendants of `keeper_pid` are the trial's processes. Call at most once.
   void Follow(int keeper_pid);
 
-  // What the GPUs have taken since the first reading, as EnergyMeter has it after one more.
+  // What the GPUs have taken since the first call. Each call takes milliseconds.
   std::optional<double> GpuJoules();
 
   // Stops the program that is followed, after a last sample: it may have held its memory for less
@@ -57,17 +57,18 @@ class TrialWatch {
  private:
   TrialWatch(GpuReader& reader, std::vector<std::string> uuids, const std::vector<v1::Gpu>& before,
              OnDisturbed on_disturbed);
-  absl::StatusOr<std::vector<v1::Gpu>> SampleGpus();
+  absl::StatusOr<std::vector<v1::Gpu>> SampleGpus(CostlyReadings wanted);
   void Sample(ProcessTree& processes);
   std::optional<v1::Failure> AwaitRelease(absl::Duration patience);
 
   GpuReader& reader_;
   const std::vector<std::string> uuids_;
   const OnDisturbed on_disturbed_;
+  const bool has_neighbours_;
 
   // Held throughout a reading, so that the meter gets them in order.
   absl::Mutex energy_mutex_;
-  EnergyMeter energy_ ABSL_GUARDED_BY(energy_mutex_);
+  std::optional<EnergyMeter> energy_ ABSL_GUARDED_BY(energy_mutex_);
 
   // The sampler's alone while it runs.
   std::optional<ProcessTree> tree_;

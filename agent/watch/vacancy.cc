@@ -76,7 +76,8 @@ std::optional<v1::Failure> CheckVacancy(GpuReader& reader, std::span<const std::
   std::vector<v1::Gpu> quiet;
   absl::Duration quiet_since;
   do {
-    const absl::StatusOr<std::vector<v1::Gpu>> gpus = reader.Sample(uuids);
+    const absl::StatusOr<std::vector<v1::Gpu>> gpus =
+        reader.Sample(uuids, {.process_utilization = policy == NeighbourPolicy::kTolerant});
     const absl::Duration now = SteadyNow();
     if (gpus.ok() && !Objection(*gpus, *gpus, NeighbourPolicy::kStrict)) return std::nullopt;
     if (gpus.ok() && quiet.empty()) {

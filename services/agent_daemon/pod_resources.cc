@@ -51,8 +51,9 @@ class PodAwareReader final : public GpuReader {
     return inventory;
   }
 
-  absl::StatusOr<std::vector<v1::Gpu>> Sample(std::span<const std::string> uuids) override {
-    ABSL_ASSIGN_OR_RETURN(std::vector<v1::Gpu> gpus, gpus_->Sample(uuids));
+  absl::StatusOr<std::vector<v1::Gpu>> Sample(std::span<const std::string> uuids,
+                                              CostlyReadings wanted) override {
+    ABSL_ASSIGN_OR_RETURN(std::vector<v1::Gpu> gpus, gpus_->Sample(uuids, wanted));
     const absl::MutexLock lock(mutex_);
     for (v1::Gpu& gpu : gpus) NotePods(listed_, gpu);
     return gpus;

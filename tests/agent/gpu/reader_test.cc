@@ -1,5 +1,8 @@
 #include "agent/gpu/reader.h"
 
+#include <dlfcn.h>
+#include <sys/mman.h>
+
 #include "absl/strings/str_replace.h"
 #include "agent/gpu/smi_report.h"
 #include "tests/support/fake_gpus.h"
@@ -125,18 +128,18 @@ TEST_P(ReaderContract, ReadsEveryGpuInBusOrderAndLeavesUnknownsAbsent) {
 }
 
 TEST_P(ReaderContract, SamplesInTheOrderAsked) {
-  const auto gpus = Must(reader_->Sample(std::vector<std::string>{"GPU-b", "GPU-a"}));
+  const auto gpus = Must(reader_->Sample(std::vector<std::string>{"GPU-b", "GPU-a"}, {}));
   ASSERT_EQ(gpus.size(), 2);
   EXPECT_EQ(gpus[0].compute_capability(), "7.5");
   EXPECT_EQ(gpus[0].memory_free_mib(), 13972);
   EXPECT_EQ(gpus[0].processes_size(), 2);
   EXPECT_EQ(gpus[0].throttles_size(), 2);
   EXPECT_FALSE(gpus[1].has_memory_free_mib());
-  EXPECT_TRUE(Must(reader_->Sample({})).empty());
+  EXPECT_TRUE(Must(reader_->Sample({}, {})).empty());
 }
 
 TEST_P(ReaderContract, AMissingGpuIsAnError) {
-  EXPECT_THAT(reader_->Sample(std::vector<std::string>{"GPU-z"}).status(),
+  EXPECT_THAT(reader_->Sample(std::vector<std::string>{"GPU-z"}, {}).status(),
               StatusIs(absl::StatusCode::kUnavailable, HasSubstr("GPU-z")));
 }
 
@@ -157,7 +160,7 @@ TEST(NvmlReader, ALostGpuIsAnErrorButADeniedOneIsNotOurs) {
   fake.Set(HostOf({With(FakeT4(0), "name: 'lost'"), FakeT4(1)}));
   EXPECT_EQ(reader->ReadAll().gpu_error(), "NVML cannot open GPU 0: GPU is lost");
   EXPECT_EQ(reader->ReadAll().gpus_size(), 1);
-  EXPECT_FALSE(reader->Sample(std::vector{FakeT4(0).uuid()}).ok());
+  EXPECT_FALSE(reader->Sample(std::vector{FakeT4(0).uuid()}, {}).ok());
 }
 
 TEST(NvmlReader, ReadsMigInstancesAndWhatEachProcessDoes) {
@@ -193,7 +196,7 @@ TEST(SmiReader, GivesAMigInstanceItsOwnMemoryAndProcesses) {
     <process_name>serve --api-key secret</process_name></process_info></processes></gpu></nvidia_smi_log>)");
   const auto reader = OpenScript(
       folder, "[ $1 = -L ] && printf '(UUID: %s)\\n' GPU-a MIG-x MIG-y || cat " + xml.string());
-  const auto instances = Must(reader->Sample(std::vector<std::string>{"MIG-y", "MIG-x"}));
+  const auto instances = Must(reader->Sample(std::vector<std::string>{"MIG-y", "MIG-x"}, {}));
   EXPECT_EQ(instances[0].memory_free_mib(), 20);
   EXPECT_EQ(instances[0].processes_size(), 0);
   ASSERT_EQ(instances[1].processes_size(), 1);
@@ -228,8 +231,39 @@ TEST(SavedReader, NamesWhatIsWrongWithAFile) {
 
 TEST(NvmlReader, ReadsAnEnergyCounterPastThirtyTwoBits) {
   const FakeGpus gpus(HostOf({With(FakeT4(), "energy_joules: 12345678.5")}));
-  const v1::Inventory inventory = OpenGpuReader({.nvml_library = FakeGpus::Library()})->ReadAll();
-  EXPECT_EQ(inventory.gpus(0).energy_joules(), 12345678.5);
+  const auto read = Must(OpenFakeNvml()->Sample(std::vector{FakeT4().uuid()}, {.energy = true}));
+  EXPECT_EQ(read[0].energy_joules(), 12345678.5);
+}
+
+TEST(NvmlReader, TakesCostlyReadingsOnlyWhenAsked) {
+  const FakeGpus gpus(HostOf({With(WithProcess(FakeT4(), 7, 100, 60), "energy_joules: 5")}));
+  const auto reader = OpenFakeNvml();
+  const std::vector uuids = {FakeT4().uuid()};
+  const v1::Gpu cheap = Must(reader->Sample(uuids, {}))[0];
+  EXPECT_FALSE(cheap.has_energy_joules());
+  EXPECT_FALSE(cheap.processes(0).has_utilization_percent());
+  const v1::Gpu costly = Must(reader->Sample(uuids, {.process_utilization = true}))[0];
+  EXPECT_EQ(costly.processes(0).utilization_percent(), 60);
+
+  const v1::Gpu first = reader->ReadAll().gpus(0);
+  EXPECT_FALSE(first.has_energy_joules());
+  gpus.Set(HostOf({With(FakeT4(), "max_sm_clock_mhz: 1")}));
+  EXPECT_EQ(reader->ReadAll().gpus(0).max_sm_clock_mhz(), FakeT4().max_sm_clock_mhz());
+}
+
+TEST(NvmlReader, FreesWhatTheLibraryOnlyClearedAndKeepsTheRest) {
+  const FakeGpus gpus(HostOf({FakeT4()}));
+  ASSERT_EQ(OpenFakeNvml()->ReadAll().gpu_error(), "");
+  void* library = dlopen(FakeGpus::Library().c_str(), RTLD_LAZY | RTLD_NOLOAD);
+  const std::span tables(static_cast<char*>(dlsym(library, "fake_nvml_tables")), 13 << 20);
+  const uintptr_t page_bytes = getpagesize();
+  char* first_page = tables.data() - reinterpret_cast<uintptr_t>(tables.data()) % page_bytes;
+  std::vector<unsigned char> resident(tables.size() / page_bytes);
+  ASSERT_EQ(mincore(first_page, tables.size(), resident.data()), 0);
+  // The page that it uses, and the first, which it shares with other data.
+  EXPECT_LE(std::ranges::count(resident, 1), 2);
+  EXPECT_EQ(tables[tables.size() / 2], 1);
+  dlclose(library);
 }
 
 TEST(SmiOutput, PastItsLimitIsAnErrorAndNotFewerGpus) {

@@ -67,18 +67,23 @@ TEST(HostLimits, NoLimitIsAbsent) {
 }
 
 TEST(ReadCpu, CountsCoresAndCutsThemToTheQuota) {
+  v1::Cpu cpu;
   setenv("HWLOC_SYNTHETIC", "package:2 [numa] core:8 pu:2", 1);
-  const v1::Cpu cpu = ReadCpu(2.5);
-  EXPECT_EQ(ReadCpu(0.5).usable_core_count(), 1);
-  EXPECT_EQ(ReadCpu(std::nullopt).usable_core_count(), 16);
+  // Each thread remembers the topology.
+  std::jthread([&] {
+    cpu = ReadCpu(2.5);
+    EXPECT_EQ(ReadCpu(0.5).usable_core_count(), 1);
+    EXPECT_EQ(ReadCpu(std::nullopt).usable_core_count(), 16);
+  }).join();
   unsetenv("HWLOC_SYNTHETIC");
   EXPECT_EQ(cpu.DebugString(), Proto<v1::Cpu>("core_count: 16 thread_count: 32 numa_node_count: 2 "
                                               "quota_cores: 2.5 usable_core_count: 2")
                                    .DebugString());
 }
 
-TEST(ReadCpu, KeepsToTheAffinityMask) {
+TEST(ReadCpu, KeepsToTheAffinityMaskAsItChanges) {
   const std::jthread pinned([] {
+    EXPECT_GE(ReadCpu(std::nullopt).thread_count(), 1);
     cpu_set_t one = {};
     CPU_SET(sched_getcpu(), &one);
     ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);

@@ -21,6 +21,14 @@ TEST(EnergyMeter, TakesEachGpusCounterOrElseItsPower) {
             70 + 20);
 }
 
+TEST(EnergyMeter, TheCounterOverrulesWhatLayBetweenTwoOfItsReadings) {
+  const std::vector<std::string> start = {"energy_joules: 1000 power_watts: 10"};
+  const std::vector<std::string> end = {"energy_joules: 1070 power_watts: 10"};
+  EXPECT_EQ(JoulesOf({start, {"power_watts: 500"}, end}), 70);
+  EXPECT_EQ(JoulesOf({start, {""}, end}), 70);
+  EXPECT_EQ(JoulesOf({start, end, {"power_watts: 30"}}), 70 + 20);
+}
+
 TEST(EnergyMeter, ACounterThatStartsAgainTakesNothingOff) {
   EXPECT_EQ(JoulesOf({{"energy_joules: 1000 power_watts: 50"},
                       {"energy_joules: 5 power_watts: 50"},

@@ -1,6 +1,7 @@
 #include <atomic>
 
 #include "absl/synchronization/notification.h"
+#include "agent/watch/pace.h"
 #include "agent/watch/trial_watch.h"
 #include "agent/watch/use_meter.h"
 #include "agent/watch/vacancy.h"
@@ -16,7 +17,8 @@ class ScriptedReader : public GpuReader {
       : script_(std::move(script)), loop_(loop) {}
 
   v1::Inventory ReadAll() override { return {}; }
-  absl::StatusOr<std::vector<v1::Gpu>> Sample(std::span<const std::string> /*uuids*/) override {
+  absl::StatusOr<std::vector<v1::Gpu>> Sample(std::span<const std::string> /*uuids*/,
+                                              CostlyReadings /*wanted*/) override {
     const size_t turn = count_++;
     return std::vector{script_[loop_ ? turn % script_.size() : std::min(turn, script_.size() - 1)]};
   }
@@ -207,9 +209,10 @@ TEST(TrialWatch, StopsTheProgramThoughTheDriverHangs) {
   // It answers once before the launch, and then only when the program has ended.
   struct HangingReader : ScriptedReader {
     using ScriptedReader::ScriptedReader;
-    absl::StatusOr<std::vector<v1::Gpu>> Sample(std::span<const std::string> uuids) override {
+    absl::StatusOr<std::vector<v1::Gpu>> Sample(std::span<const std::string> uuids,
+                                                CostlyReadings wanted) override {
       EXPECT_TRUE(program == nullptr || program->Wait(absl::Minutes(1)));
-      return ScriptedReader::Sample(uuids);
+      return ScriptedReader::Sample(uuids, wanted);
     }
     Process* program = nullptr;
   } reader({FakeT4()});
@@ -219,6 +222,48 @@ TEST(TrialWatch, StopsTheProgramThoughTheDriverHangs) {
   watch->Follow(program->keeper_pid());
   watch->StopProgram(*program);
   EXPECT_FALSE(watch->Finish().disturbance);
+}
+
+// Counts the costly readings that are asked of it.
+struct CountingReader : ScriptedReader {
+  using ScriptedReader::ScriptedReader;
+  absl::StatusOr<std::vector<v1::Gpu>> Sample(std::span<const std::string> uuids,
+                                              CostlyReadings wanted) override {
+    energy_count += wanted.energy;
+    utilization_count += wanted.process_utilization;
+    return ScriptedReader::Sample(uuids, wanted);
+  }
+  std::atomic<int> energy_count = 0;
+  std::atomic<int> utilization_count = 0;
+};
+
+TEST(TrialWatch, AsksForEnergyOnDemandAndForUtilizationOnlyBesideANeighbour) {
+  for (const bool has_neighbour : {false, true}) {
+    const v1::Gpu before = has_neighbour ? WithProcess(FakeT4(), 7, 800) : FakeT4();
+    CountingReader reader({before});
+    const auto watch = Must(TrialWatch::Start(reader, kLeased, [](auto&) { ADD_FAILURE(); }));
+    const auto program = Must(Process::Start({{"sleep", "600"}}));
+    watch->Follow(program->keeper_pid());
+    ASSERT_TRUE(Eventually([&] { return reader.count() >= 3; }));
+    EXPECT_EQ(reader.energy_count, 0);
+    EXPECT_EQ(watch->GpuJoules(), 0);
+    watch->StopProgram(*program);
+    EXPECT_EQ(reader.energy_count, 1);
+    EXPECT_EQ(reader.utilization_count > 0, has_neighbour);
+  }
+}
+
+TEST(SamplePace, FollowsTheUsualCostBetweenItsLimits) {
+  SamplePace pace(absl::Milliseconds(100));
+  const auto pause_ms = [&](double cost_ms) {
+    return absl::ToInt64Milliseconds(pace.PauseAfter(absl::Milliseconds(cost_ms)));
+  };
+  EXPECT_EQ(pause_ms(0.25), 100);
+  EXPECT_EQ(pause_ms(0.25), 100);
+  EXPECT_EQ(pause_ms(50), 100);
+  EXPECT_EQ(pause_ms(2), 600);
+  EXPECT_EQ(pause_ms(50), 600);
+  EXPECT_EQ(pause_ms(50), 2000);
 }
 
 TEST(TrialWatch, KnowsThePeakOfAProgramThatNoSampleSaw) {

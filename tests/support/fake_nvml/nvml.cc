@@ -4,10 +4,12 @@
 // named "lost" has fallen off the bus, and one named "denied" is outside our cgroup. Each line of
 // the file with ".xids" appended to that name, such as "0 79", raises an XID on the GPU of an
 // index.
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
 #include <map>
+#include <mutex>
 #include <set>
 #include <sstream>
 #include <string>
@@ -157,7 +159,15 @@ const char* nvmlErrorString(nvmlReturn_t result) {
   return result == NVML_ERROR_NOT_FOUND ? "Not Found" : "Unknown Error";
 }
 
+// Like the real library, it clears large tables when it starts, and then uses a little of them.
+std::array<char, 13 * kMib> fake_nvml_tables;
+
 nvmlReturn_t nvmlInit_v2() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    fake_nvml_tables.fill(0);
+    fake_nvml_tables[fake_nvml_tables.size() / 2] = 1;
+  });
   return FromHost([](const Json&) { return NVML_SUCCESS; });
 }
 
