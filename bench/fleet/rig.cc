@@ -69,13 +69,13 @@ void Rig::Restart(const std::function<void(Store&)>& meanwhile) {
   AwaitSwarm();
 }
 
-v1::Campaign Rig::StartCampaign(const Client& client) {
+v1::Campaign Rig::StartCampaign(const Client& client, int model_count) {
   const int number = campaign_count_++;
   return Must(client.Call(Text<v1::CreateCampaignRequest>(
       R"(campaign { labels { key: "team" value: "team-$2" }
-                    spec { subject { preset { key: "MODEL" value: "toy-$0.gguf" } }
+                    spec { subject { preset { key: "MODEL" value: "toy-$3.gguf" } }
                            host_selector: "rack=$1" seed: $0 } })",
-      number, number % (host_count_ / kHostsOfARack), number % 7)));
+      number, number % (host_count_ / kHostsOfARack), number % 7, number % model_count)));
 }
 
 // The shell times it, so that the keeper's start is not counted.

@@ -1,6 +1,7 @@
 // The real controller, with TLS and authentication, and a swarm of agents that have enrolled.
 #pragma once
 
+#include <climits>
 #include <optional>
 
 #include "bench/fleet/swarm.h"
@@ -36,8 +37,8 @@ class Rig {
   void Restart(const std::function<void(Store&)>& meanwhile = nullptr);
   void AwaitSwarm() const;
 
-  // Starts tuning a model that the fleet has not seen, on idle GPUs of one rack.
-  v1::Campaign StartCampaign(const Client& client);
+  // Starts tuning the next of so many models, on idle GPUs of one rack.
+  v1::Campaign StartCampaign(const Client& client, int model_count = INT_MAX);
   // The stdout of a `fleettune` that must succeed. `milliseconds` gets its time from start to exit.
   std::string Cli(const Words& arguments, double* milliseconds = nullptr);
   // The body of one of the controller's HTTP paths. `seconds` gets the time of the request.

@@ -9,12 +9,15 @@ namespace fleettune {
 namespace {
 
 constexpr int kSoakHostCount = 200;
+// The controller remembers each one, so a new one in every round would look like a leak.
+constexpr int kSoakModelCount = 20;
 constexpr int kSoakPartCount = 5;
 // The controller's allocator holds on to freed pages for ten seconds.
 constexpr absl::Duration kDecayTime = absl::Seconds(15);
 
 int RunRound(Rig& rig, const RealAgent& agent) {
-  const v1::Campaign campaign = AwaitVerdicts(rig.client(), rig.StartCampaign(rig.client()));
+  const v1::Campaign campaign =
+      AwaitVerdicts(rig.client(), rig.StartCampaign(rig.client(), kSoakModelCount));
   for (const std::string& page : Words{"", "metrics", campaign.name()}) rig.Fetch("/" + page);
   rig.Cli({"campaign", "create", "--service", "chat", "--rollout", "none", "--watch"});
   const auto tuned = Must(rig.client().Call(Proto<v1::ListCampaignsRequest>("page_size: 1")));

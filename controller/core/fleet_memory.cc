@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/hash.h"
+#include "base/time.h"
 
 namespace fleettune {
 namespace {
@@ -11,10 +12,15 @@ namespace {
 constexpr int kMostRecollections = 3;
 constexpr absl::Duration kMemorySpan = absl::Hours(24 * 180);
 
+absl::Time ExpiryOf(const std::vector<v1::Scope>& scopes) {
+  return FromProto(scopes.front().recollection().keep_time()) + kMemorySpan;
+}
+
 }  // namespace
 
 void FleetMemory::Restore(std::vector<v1::Scope> scopes) {
   for (v1::Scope& scope : scopes) scopes_[scope.preflight().model_id()].emplace_back().Swap(&scope);
+  for (const auto& [model, kept] : scopes_) expiries_.emplace(ExpiryOf(kept), model);
 }
 
 void FleetMemory::Remember(const v1::Scope& scope) {
@@ -45,10 +51,17 @@ void FleetMemory::Remind(v1::Scope& scope, bool is_retuned) const {
 
 void FleetMemory::TakeChanges(absl::Time now, Records& records) {
   for (const std::string& model : std::exchange(changed_models_, {})) {
+    std::vector<v1::Scope>& kept = scopes_.at(model);
+    *kept.front().mutable_recollection()->mutable_keep_time() = ToProto(now);
     const std::string folder = Fingerprint().Add(model).Hex();
-    for (int place = 0; const v1::Scope& scope : scopes_.at(model)) {
-      records.documents.Put(absl::StrCat(folder, "/", place++), scope, now + kMemorySpan);
+    for (int place = 0; const v1::Scope& scope : kept) {
+      records.documents.Put(absl::StrCat(folder, "/", place++), scope, ExpiryOf(kept));
     }
+    expiries_.emplace(ExpiryOf(kept), model);
+  }
+  while (!expiries_.empty() && expiries_.begin()->first <= now) {
+    const auto kept = scopes_.find(expiries_.extract(expiries_.begin()).value().second);
+    if (kept != scopes_.end() && ExpiryOf(kept->second) <= now) scopes_.erase(kept);
   }
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/time/time.h"
@@ -23,12 +24,15 @@ class FleetMemory {
   // again gets its own too.
   void Remind(v1::Scope& scope, bool is_retuned = false) const;
 
+  // Also forgets the models that have not been tuned for long, as the store does.
   void TakeChanges(absl::Time now, Records& records);
 
  private:
   // By model, newest first. Each holds only its id, its model's id and its recollection.
   std::map<std::string, std::vector<v1::Scope>> scopes_;
   std::set<std::string> changed_models_;
+  // When a model may be due to be forgotten.
+  std::set<std::pair<absl::Time, std::string>> expiries_;
 };
 
 }  // namespace fleettune
