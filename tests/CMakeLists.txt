@@ -12,6 +12,8 @@ target_compile_definitions(test_support PUBLIC
 # A stand-in for NVIDIA's library, in a folder of its own so that LD_LIBRARY_PATH can select it.
 add_library(fake_nvml MODULE support/fake_nvml/nvml.cc)
 target_link_libraries(fake_nvml PRIVATE nvml_header nlohmann_json::nlohmann_json)
+# The reader looks through all of its data, where a sanitizer would put guards.
+target_compile_options(fake_nvml PRIVATE -fno-sanitize=all)
 set_target_properties(fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/fake_nvml)
 add_dependencies(test_support fake_nvml)

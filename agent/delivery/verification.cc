@@ -87,7 +87,10 @@ Examination Examine(const Edition& edition, const v1::Revision& revision,
   };
   {
     const std::jthread sampler([&](const std::stop_token& done) {
-      SampleUntilStopped(gpus.sample_period(), done, read_headroom);
+      SampleUntilStopped(gpus.sample_period(), done, [&] {
+        read_headroom();
+        return NextSample::kAtPace;
+      });
     });
     examination.result = edition.server().Examine(revision.workload(), spec, stop);
   }

@@ -105,6 +105,7 @@ class NvmlReader : public GpuReader {
     const absl::MutexLock lock(mutex_);
     if (started_) return absl::OkStatus();
     // Until the process's first start has ended, no reader calls NVML, so none writes to its data.
+    // The thread that the start leaves behind is libcuda's.
     static absl::NoDestructor<absl::Mutex> starting;
     static bool has_ever_started = false;
     const absl::MutexLock alone(*starting);

@@ -114,6 +114,13 @@ std::optional<v1::Failure> DisturbanceJudge::Add(absl::Duration now,
   return first;
 }
 
+bool DisturbanceJudge::is_suspicious() const {
+  return unreadable_.is_pending() || std::ranges::any_of(watched_, [](const Watched& watched) {
+           return watched.intruder.is_pending() || watched.memory_change.is_pending() ||
+                  watched.computing.is_pending() || watched.throttling.is_pending();
+         });
+}
+
 void DisturbanceJudge::LearnIds(std::span<const v1::Gpu> gpus) {
   for (size_t i = 0; i < watched_.size(); ++i) {
     for (const v1::GpuProcess& process : Newcomers(watched_[i].before, gpus[i])) {

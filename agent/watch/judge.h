@@ -26,6 +26,9 @@ class DisturbanceJudge {
                                  const absl::StatusOr<std::vector<v1::Gpu>>& gpus,
                                  const std::set<int>& trial_pids);
 
+  // Whether something may be building up, which only samples in close order can tell from a blip.
+  bool is_suspicious() const;
+
   // What is on the GPUs that was not there before. For when the trial's processes are gone.
   std::optional<v1::Failure> Leftover(std::span<const v1::Gpu> gpus) const;
 
@@ -35,6 +38,7 @@ class DisturbanceJudge {
    public:
     explicit Lasting(absl::Duration limit) : limit_(limit) {}
     bool Update(absl::Duration now, bool holds);
+    bool is_pending() const { return held_ || level_ > absl::ZeroDuration(); }
 
    private:
     absl::Duration limit_;

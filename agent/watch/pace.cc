@@ -15,19 +15,23 @@ constexpr absl::Duration kLongestPause = absl::Seconds(2);
 
 }  // namespace
 
-absl::Duration SamplePace::PauseAfter(absl::Duration cost) {
+absl::Duration SamplePace::PauseAfter(absl::Duration cost, absl::Duration sampled) {
   const absl::Duration usual_cost = std::min(cost, std::exchange(last_cost_, cost));
-  return std::max(shortest_pause_, std::min(kPausePerCost * usual_cost, kLongestPause));
+  return std::max(shortest_pause_,
+                  std::min({kPausePerCost * usual_cost, sampled / 4, kLongestPause}));
 }
 
 void SampleUntilStopped(absl::Duration shortest_pause, const std::stop_token& stop,
-                        absl::FunctionRef<void()> sample) {
+                        absl::FunctionRef<NextSample()> sample) {
   SamplePace pace(shortest_pause);
-  absl::Duration start;
+  const absl::Duration first = SteadyNow();
+  absl::Duration pause;
   do {
-    start = SteadyNow();
-    sample();
-  } while (SleepUnlessStopped(pace.PauseAfter(SteadyNow() - start), stop));
+    const absl::Duration start = SteadyNow();
+    const NextSample next = sample();
+    pause = pace.PauseAfter(SteadyNow() - start, start - first);
+    if (next == NextSample::kSoon) pause = shortest_pause;
+  } while (SleepUnlessStopped(pause, stop));
 }
 
 }  // namespace fleettune

@@ -47,8 +47,10 @@ void TrialWatch::Follow(int keeper_pid) {
   CHECK(!tree_);
   sampler_ =
       std::jthread([this, &processes = tree_.emplace(keeper_pid)](const std::stop_token& stop) {
-        SampleUntilStopped(uuids_.empty() ? kHostOnlyPeriod : reader_.sample_period(), stop,
-                           [&] { Sample(processes); });
+        SampleUntilStopped(uuids_.empty() ? kHostOnlyPeriod : reader_.sample_period(), stop, [&] {
+          Sample(processes);
+          return !disturbance_ && judge_.is_suspicious() ? NextSample::kSoon : NextSample::kAtPace;
+        });
       });
 }
 

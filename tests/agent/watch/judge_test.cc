@@ -51,6 +51,20 @@ v1::Gpu Neighboured(int mib, int percent = 0) {
   return WithProcess(FakeT4(), kNeighbour, mib, percent);
 }
 
+TEST(DisturbanceJudge, IsSuspiciousFromABlipUntilItHasFaded) {
+  DisturbanceJudge judge(std::vector{FakeT4()});
+  const v1::Gpu serving = Serving(FakeT4());
+  const auto suspects = [&](int ms, const v1::Gpu& gpu) {
+    EXPECT_FALSE(judge.Add(absl::Milliseconds(ms), std::vector{gpu}, {kServer}));
+    return judge.is_suspicious();
+  };
+  EXPECT_FALSE(suspects(2000, serving));
+  EXPECT_TRUE(suspects(4000, With(serving, "throttles: THROTTLE_SOFTWARE_THERMAL")));
+  EXPECT_TRUE(suspects(4100, serving));
+  EXPECT_TRUE(suspects(4200, serving));
+  EXPECT_FALSE(suspects(4600, serving));
+}
+
 TEST(DisturbanceJudge, FindsNeighbours) {
   const v1::Gpu idle = Neighboured(8000);
   ExpectScenarios({

@@ -255,8 +255,8 @@ TEST(TrialWatch, AsksForEnergyOnDemandAndForUtilizationOnlyBesideANeighbour) {
 
 TEST(SamplePace, FollowsTheUsualCostBetweenItsLimits) {
   SamplePace pace(absl::Milliseconds(100));
-  const auto pause_ms = [&](double cost_ms) {
-    return absl::ToInt64Milliseconds(pace.PauseAfter(absl::Milliseconds(cost_ms)));
+  const auto pause_ms = [&](double cost_ms, absl::Duration sampled = absl::Minutes(1)) {
+    return absl::ToInt64Milliseconds(pace.PauseAfter(absl::Milliseconds(cost_ms), sampled));
   };
   EXPECT_EQ(pause_ms(0.25), 100);
   EXPECT_EQ(pause_ms(0.25), 100);
@@ -264,6 +264,7 @@ TEST(SamplePace, FollowsTheUsualCostBetweenItsLimits) {
   EXPECT_EQ(pause_ms(2), 600);
   EXPECT_EQ(pause_ms(50), 600);
   EXPECT_EQ(pause_ms(50), 2000);
+  EXPECT_EQ(pause_ms(50, absl::Seconds(1)), 250);
 }
 
 TEST(TrialWatch, KnowsThePeakOfAProgramThatNoSampleSaw) {
